@@ -210,3 +210,29 @@ impl<'de> Visitor<'de> for &mut Reader {
         Ok(Json::Map(entries))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Starting near a limit spares the tests the reading of so much.
+    const START: Reader = Reader { depth: 0, values: 0, scanned: 0, fault: None };
+
+    fn fault(mut reader: Reader, text: &str) -> Option<Unreadable> {
+        reader.read(serde_json::from_str(text).unwrap()).err()
+    }
+
+    #[test]
+    fn the_last_value_that_is_read_is_the_100_000th() {
+        let two_left = || Reader { values: 99_998, ..START };
+        assert_eq!(fault(two_left(), "[1]"), None);
+        assert_eq!(fault(two_left(), "[1,2]"), Some(Unreadable::TooLarge));
+    }
+
+    #[test]
+    fn text_counts_towards_128_mib_once_for_each_level_that_it_is_in() {
+        let six_left = || Reader { scanned: (128 << 20) - 6, ..START };
+        assert_eq!(fault(six_left(), "[12]"), None);
+        assert_eq!(fault(six_left(), "[123]"), Some(Unreadable::TooLarge));
+    }
+}

@@ -39,3 +39,17 @@ impl Pattern {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fixed_start_rules_out_the_names_with_another_initial() {
+        for text in ["push", "pu*"] {
+            let initials = Pattern::new(text).initials();
+            assert_ne!(initials & initial_of("push"), 0, "{text}");
+            assert_eq!(initials & initial_of("reset"), 0, "{text}");
+        }
+    }
+}

@@ -40,3 +40,13 @@ pub fn folded_key<'a>(key: &Cow<'a, str>) -> Cow<'a, str> {
 fn trimmed(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c.is_control())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_is_folded_already_is_not_copied() {
+        assert!(matches!(folded_text("read_file"), Cow::Borrowed("read_file")));
+    }
+}

@@ -205,3 +205,114 @@ fn search(function: &str, text: &Value, part: &Value) -> Option<bool> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::caller::{Client, Person};
+
+    fn answer_for(person: &Person, when: &str) -> Option<bool> {
+        let sent = format!(
+            r#"{{"force": true, "depth": 2, "branch": "Café", "tags": ["v1", "v2"],
+                "files": [{{"lines": [1]}}], "hundred": {:?}, "more": {:?}}}"#,
+            [1; 100], [1; 101]
+        );
+        let arguments = Json::parse(serde_json::from_str(&sent).unwrap()).unwrap();
+        let client = Client { id: "client-1".into(), name: "Assistant".into() };
+        let caller = Caller { can_write: true, person, client: &client, only_tools: None };
+        let hints = Hints { read_only: false, destructive: true, open_world: true };
+        let condition = Condition::new(when, &["staff", "security"], &["git"]).unwrap();
+        Shortcut::new("git", caller, Some(("push", hints)), Some(&arguments)).answer(&condition)
+    }
+
+    fn answer(when: &str) -> Option<bool> {
+        let groups = vec!["staff".into()];
+        answer_for(&Person { email: "ann@acme.example".into(), groups, ..Person::default() }, when)
+    }
+
+    /// Each pair has a condition that is true, and one that is false.
+    fn assert_answered(pairs: &[(&str, &str)]) {
+        for (holds, fails) in pairs {
+            assert_eq!(answer(holds), Some(true), "{holds}");
+            assert_eq!(answer(fails), Some(false), "{fails}");
+        }
+    }
+
+    #[test]
+    fn every_variable_is_read_without_the_library() {
+        assert_answered(&[
+            ("upstream == 'git'", "tool.name == 'pull'"),
+            ("tool.destructive && tool.open_world", "tool.read_only"),
+            ("person.email == 'ann@acme.example'", "person.is_agent"),
+            ("'staff' in person.groups", "'security' in person.groups"),
+            ("client.id == 'client-1'", "client.name == 'Other'"),
+            ("has(arguments.force)", "has(arguments.remote)"),
+        ]);
+    }
+
+    #[test]
+    fn operators_are_answered_without_the_library() {
+        assert_answered(&[
+            ("false || !false", "true && false"),
+            ("arguments.force == true", "arguments.depth != 2"),
+            ("1 < 2", "2 < 2"),
+            ("2 <= 2", "3 <= 2"),
+            ("3 > 2", "2 > 2"),
+            ("2 >= 2", "1 >= 2"),
+            ("2 in [2, 1, 2]", "3 in [1, 2]"),
+            ("'force' in arguments", "'remote' in arguments"),
+        ]);
+    }
+
+    #[test]
+    fn the_usual_functions_are_answered_without_the_library() {
+        assert_answered(&[
+            ("size(arguments.branch) == 4", "arguments.branch.lowerAscii() == 'Café'"),
+            ("size(arguments) == 7", "arguments.tags.size() != 2"),
+            ("tool.name.startsWith('pu')", "tool.name.startsWith('sh')"),
+            ("tool.name.endsWith('sh')", "tool.name.endsWith('pu')"),
+            ("tool.name.contains('us')", "tool.name.contains('ll')"),
+            ("tool.name.matches('^p')", "tool.name.matches('^u')"),
+        ]);
+    }
+
+    #[test]
+    fn a_loop_over_up_to_100_items_is_answered_without_the_library() {
+        assert_answered(&[
+            ("arguments.tags.exists(tag, tag == 'v2')", "arguments.tags.all(tag, tag == 'v1')"),
+            ("arguments.hundred.all(one, one == 1)", "arguments.tags.exists(tag, tag == upstream)"),
+            (
+                "arguments.tags.all(tag, tool.destructive)",
+                "arguments.tags.all(tag, tool.read_only)",
+            ),
+        ]);
+    }
+
+    #[test]
+    fn a_loop_whose_steps_must_be_counted_is_left_to_the_library() {
+        for when in [
+            "arguments.more.all(one, one == 1)",
+            "arguments.tags.exists(tag, tag == arguments.branch)",
+            "arguments.files.all(file, file.lines.all(line, line == 1))",
+        ] {
+            assert_eq!(answer(when), None, "{when}");
+        }
+    }
+
+    #[test]
+    fn what_may_fail_is_left_to_the_library() {
+        for when in [
+            "arguments.remote == 'origin'",
+            "arguments.branch > 1",
+            "arguments.tags.exists(tool, tool.name == 'pull')",
+        ] {
+            assert_eq!(answer(when), None, "{when}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_membership_is_left_to_the_library() {
+        let person = Person { unknown_groups: vec!["staff".into()], ..Person::default() };
+        assert_eq!(answer_for(&person, "'staff' in person.groups"), None);
+    }
+}
