@@ -9,6 +9,7 @@ use tollpost_events::{
     AccountId,
     activity::{Call, Outcome},
 };
+use tollpost_identity::TokenError;
 use tollpost_ledger::{ExpiringRecords, Unavailable};
 use tollpost_policy::{Action, Denial, KeptArguments, Ruling, Verdict};
 
@@ -188,6 +189,11 @@ impl<'a> Checks<'a, '_> {
     /// `culprit` is the place of the message that is the cause.
     async fn refuse(&self, culprit: usize, refusal: Refusal) -> Response {
         let Refusal { outcome, error, call, note } = refusal;
+        let RequestContext { tokens, credential, .. } = self.context;
+        // The end of a grant or an account stops its sessions, which is not the upstream's fault.
+        let has_token_ended = outcome == Outcome::UpstreamFailed
+            && matches!(tokens.confirm(credential).await, Err(TokenError::Ended));
+        let outcome = if has_token_ended { Outcome::Denied } else { outcome };
         let messages = self.batch.messages();
         // An upstream takes a batch as a whole, and a built-in backend one message at a time.
         let refused = messages
@@ -198,6 +204,9 @@ impl<'a> Checks<'a, '_> {
             })
             .map(|(place, message)| (message, (place == culprit).then_some(&*note)));
         let recorded = self.record_refusal(refused, outcome, call.map(|call| *call)).await;
+        if has_token_ended {
+            return Response::TokenRefused(TokenError::Ended);
+        }
         let is_for_each = recorded.is_ok() && self.batch.is_array() && note.rule.is_some();
         let reply =
             self.reply_to(messages.get(culprit), recorded.map_or_else(Into::into, |()| *error));

@@ -130,3 +130,16 @@ async fn a_call_that_is_revoked_while_it_waits_for_its_turn_is_never_sent() {
     ann.process_id().await;
     assert_eq!(scene.calls_received("change"), 0);
 }
+
+#[tokio::test]
+async fn a_call_whose_token_ends_while_its_server_starts_is_no_failure_of_the_server() {
+    for (path, tool) in [(NOTES, "change"), (MERGED, "notes__change")] {
+        let scene = Scene::of_notes(&["--fault", "silent"], "").await;
+        let call = scene.connect(path).await.start(tool);
+        until(|| scene.journal().contains("server/discover")).await;
+
+        scene.run(&["user", "disable", ANN]);
+        assert_eq!(call.await.unwrap().status, 401);
+        assert_eq!(scene.logged(1, "ToolCalled", "outcome").await, ["denied"]);
+    }
+}
