@@ -2,7 +2,7 @@
 
 mod upstream_check;
 
-use std::net::TcpListener;
+use std::{net::TcpListener, thread};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -11,6 +11,11 @@ use tokio::{
 };
 
 use crate::support::*;
+
+fn metric(text: &str, name: &str) -> f64 {
+    let line = text.lines().find_map(|line| line.strip_prefix(&format!("tollpost_{name} ")));
+    line.unwrap_or_else(|| panic!("{name} is not in {text}")).parse().unwrap()
+}
 
 #[tokio::test]
 async fn metrics_count_what_happened_and_are_only_on_their_own_port() {
@@ -22,10 +27,7 @@ async fn metrics_count_what_happened_and_are_only_on_their_own_port() {
     server.http.get("/a-secret-path").await;
 
     let text = server.metrics.as_ref().unwrap().get("/metrics").await.text;
-    let value = |name: &str| -> f64 {
-        let line = text.lines().find_map(|line| line.strip_prefix(&format!("tollpost_{name} ")));
-        line.unwrap_or_else(|| panic!("{name} is not in {text}")).parse().unwrap()
-    };
+    let value = |name: &str| metric(&text, name);
     assert_eq!(value(r#"requests_total{route="/token",status="200"}"#), 2.0);
     assert_eq!(value("compromises_total"), 1.0);
     for kind in ["access_token", "grant", "sign_in"] {
@@ -37,6 +39,50 @@ async fn metrics_count_what_happened_and_are_only_on_their_own_port() {
     }
     assert!(!text.contains("a-secret-path"));
     assert_eq!(server.http.get("/metrics").await.status, 404);
+}
+
+/// This rests on how often the web server polls a new request, which an upgrade could change.
+#[tokio::test]
+async fn requests_that_arrive_together_share_a_round_of_the_read_barrier() {
+    let flags = ["--metrics-listen", "127.0.0.1:0", "--rate-limits", "off"];
+    let (mut server, ann, assistant) = set_up_on(Tollpost::spawn(Home::new(), &flags, &[])).await;
+    let token = assistant.connect(&ann).await.access;
+    let address = server.http.address;
+    let body = rpc("ping", json!({})).to_string();
+    let ping = format!(
+        "POST /api/mcp HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {token}\r\n\
+         content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let read_answer = async |socket: &mut TcpStream| {
+        let mut answer = Vec::new();
+        while !answer.ends_with(b"}}") {
+            assert_ne!(socket.read_buf(&mut answer).await.unwrap(), 0);
+        }
+        assert!(answer.starts_with(b"HTTP/1.1 200"));
+    };
+    let metrics = server.metrics.clone().unwrap();
+    let count_rounds =
+        async || metric(&metrics.get("/metrics").await.text, "projection_lag_seconds_count");
+
+    let mut sockets = Vec::new();
+    for _ in 0..24 * thread::available_parallelism().unwrap().get().min(32) {
+        let mut socket = TcpStream::connect(address).await.unwrap();
+        socket.write_all(ping.as_bytes()).await.unwrap();
+        read_answer(&mut socket).await;
+        sockets.push(socket);
+    }
+    let rounds_before = count_rounds().await;
+    server.signal("STOP");
+    for socket in &mut sockets {
+        socket.write_all(ping.as_bytes()).await.unwrap();
+    }
+    server.signal("CONT");
+    for socket in &mut sockets {
+        read_answer(socket).await;
+    }
+    let rounds = count_rounds().await - rounds_before;
+    assert!(rounds < sockets.len() as f64 / 3.0, "{rounds} rounds");
 }
 
 /// The exit code, and the checks that failed with their details.
