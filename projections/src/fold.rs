@@ -3,7 +3,7 @@ use std::{ops::Range, time::Duration};
 use serde::{Deserialize, Serialize};
 use tollpost_events::{Envelope, Timestamp};
 
-use crate::{State, shards::SHARDS};
+use crate::{State, grants::GRANT_SHARDS};
 
 /// Forgetting scans every grant, so it waits for this much of the log's time and this many events,
 /// or as many as there are grants.
@@ -41,14 +41,14 @@ impl Fold {
             && self.forgot_at.is_none_or(|at| time >= at + FORGET_AFTER_TIME)
             && self.events_since_forgetting >= self.state.grants.len() as u64
         {
-            self.shards_to_scan = 0..SHARDS;
+            self.shards_to_scan = 0..GRANT_SHARDS;
             self.events_since_forgetting = 0;
             self.forgot_at = Some(time);
         }
         if let Some(time) = self.forgot_at.filter(|_| !self.shards_to_scan.is_empty()) {
             let grants = self.state.grants.len().max(1);
             let start = self.shards_to_scan.start;
-            let end = start + (SHARDS * GRANTS_SCANNED_PER_PAGE).div_ceil(grants);
+            let end = start + (GRANT_SHARDS * GRANTS_SCANNED_PER_PAGE).div_ceil(grants);
             self.state.grants.forget_ended(time, start..end);
             self.shards_to_scan.start = end;
         }

@@ -19,6 +19,8 @@ use crate::Shards;
 const KEEP_UNCONNECTED: Duration = Duration::from_secs(60 * 60);
 /// The same for the grants of agents and sub-agents, which come in great numbers.
 const KEEP_SHORT_LIVED: Duration = Duration::from_secs(24 * 60 * 60);
+/// While a snapshot is written, each shard that changes is copied. With this many, most are not.
+pub(crate) const GRANT_SHARDS: usize = 4096;
 
 /// A grant, and how it has been used.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,7 +69,9 @@ impl Connection {
 /// Every grant that is live, or ended lately.
 #[derive(Clone, Debug, Default)]
 pub struct Grants {
-    by_id: Shards<GrantId, Connection>,
+    by_id: Shards<GrantId, Connection, GRANT_SHARDS>,
+    /// Kept, since counting would visit every shard.
+    len: usize,
     by_account: Shards<AccountId, BTreeSet<GrantId>>,
     /// The grants of each person's agents, without those delegated from them.
     by_owner: Shards<AccountId, BTreeSet<GrantId>>,
@@ -115,7 +119,7 @@ impl Texts {
 impl Grants {
     #[expect(clippy::len_without_is_empty, reason = "nothing asks")]
     pub fn len(&self) -> usize {
-        self.by_id.len()
+        self.len
     }
 
     pub fn connection(&self, id: GrantId) -> Option<&Connection> {
@@ -146,6 +150,7 @@ impl Grants {
         if let Some(delegation) = grant.delegation() {
             self.by_parent.update(delegation.parent, |ids| _ = ids.insert((grant.max_expiry, id)));
         }
+        self.len += usize::from(!self.by_id.contains_key(&id));
         self.by_id.insert(id, connection);
     }
 
@@ -276,6 +281,7 @@ impl Grants {
         });
         for (id, account, basis, expiry) in Vec::from_iter(places) {
             self.by_id.remove(&id);
+            self.len -= 1;
             self.by_account.remove_from_set(account, &id);
             if let Some(owner) = basis.as_deref().and_then(Basis::owner) {
                 self.by_owner.remove_from_set(owner, &id);

@@ -8,31 +8,25 @@ use std::{
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub(crate) const SHARDS: usize = 256;
-
 /// A map by id whose copies share whatever has not changed. A snapshot can then be taken at once
 /// and written at leisure, and no insertion has to rehash a million entries.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shards<K: Eq + Hash, V>(Vec<Arc<HashMap<K, Arc<V>>>>);
+pub struct Shards<K: Eq + Hash, V, const SHARDS: usize = 256>(Vec<Arc<HashMap<K, Arc<V>>>>);
 
-impl<K: Eq + Hash, V> Default for Shards<K, V> {
+impl<K: Eq + Hash, V, const SHARDS: usize> Default for Shards<K, V, SHARDS> {
     fn default() -> Self {
         Self(std::iter::repeat_n(Arc::default(), SHARDS).collect())
     }
 }
 
-fn shard_of(key: impl Into<Uuid>) -> usize {
-    key.into().as_u128() as usize % SHARDS
-}
-
-impl<K: Copy + Eq + Hash + Into<Uuid>, V: Clone> Shards<K, V> {
+impl<K: Copy + Eq + Hash + Into<Uuid>, V: Clone, const SHARDS: usize> Shards<K, V, SHARDS> {
     #[expect(clippy::len_without_is_empty, reason = "nothing asks")]
     pub fn len(&self) -> usize {
         self.0.iter().map(|shard| shard.len()).sum()
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.0.get(shard_of(*key))?.get(key).map(Arc::as_ref)
+        self.0.get(Self::shard_of(*key))?.get(key).map(Arc::as_ref)
     }
 
     pub fn contains_key(&self, key: &K) -> bool {
@@ -71,7 +65,11 @@ impl<K: Copy + Eq + Hash + Into<Uuid>, V: Clone> Shards<K, V> {
     }
 
     fn shard_mut(&mut self, key: K) -> Option<&mut HashMap<K, Arc<V>>> {
-        self.0.get_mut(shard_of(key)).map(Arc::make_mut)
+        self.0.get_mut(Self::shard_of(key)).map(Arc::make_mut)
+    }
+
+    fn shard_of(key: K) -> usize {
+        key.into().as_u128() as usize % SHARDS
     }
 }
 

@@ -17,7 +17,7 @@ use tollpost_events::{
     upstream::UpstreamLinks,
 };
 
-use crate::{Grants, ScimGroups, Shards, approvals::Approvals, shards::SHARDS};
+use crate::{Grants, ScimGroups, Shards, approvals::Approvals, grants::GRANT_SHARDS};
 
 static EMPTY_LIBRARY: Library = Library::EMPTY;
 static NO_LINKS: UpstreamLinks = UpstreamLinks::EMPTY;
@@ -255,7 +255,7 @@ impl State {
     /// Drops expired access tokens, and grants that ended long before `now`, so that memory follows
     /// what is live. No answer about a credential depends on whether this has run.
     pub fn forget_ended(&mut self, now: Timestamp) {
-        self.grants.forget_ended(now, 0..SHARDS);
+        self.grants.forget_ended(now, 0..GRANT_SHARDS);
     }
 
     pub fn moment_for(&self, approval: &Approval, now: Timestamp) -> Moment {

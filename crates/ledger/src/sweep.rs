@@ -1,8 +1,8 @@
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use strum::IntoEnumIterator;
 use tollpost_common::pacing::then_give_way;
-use tollpost_events::{AccountId, RecordKind, Retention};
+use tollpost_events::{RecordKind, Retention};
 use tollpost_store::Label;
 
 use crate::{Ledger, expiring::end_of, unavailable::Unavailable};
@@ -75,21 +75,19 @@ impl Ledger {
 
     async fn sweep_vault(&self, mut must_rewrite: bool) -> Result<(), Unavailable> {
         self.erase_expired().await?;
-        let mut by_owner: HashMap<AccountId, Vec<Label>> = HashMap::new();
+        let mut all_labels = Vec::new();
         for kind in RecordKind::iter() {
             if matches!(kind.retention(), Retention::UntilItsTime | Retention::WhileAccountExists) {
                 must_rewrite |= self.erase_those_of_erased(kind).await?;
                 continue;
             }
-            for label in self.vault.labels(kind).await? {
-                label
-                    .owner
-                    .into_iter()
-                    .for_each(|owner| by_owner.entry(owner).or_default().push(label));
-            }
+            all_labels.extend(self.vault.labels(kind).await?);
         }
+        // One long list goes back to the system when it is freed, and a list for each owner would not.
+        all_labels.sort_by_key(|label| label.owner);
         let cutoff = self.now() - ORPHAN_AGE;
-        for (owner, labels) in by_owner {
+        for labels in all_labels.chunk_by(|a, b| a.owner == b.owner) {
+            let Some(owner) = labels.first().and_then(|label| label.owner) else { continue };
             let in_use = self
                 .read(|state, _| (!state.is_erased(owner)).then(|| state.records_in_use(owner)))
                 .await?;

@@ -1,8 +1,9 @@
 //! The tokens of a connected grant that can still be used. Its size does not depend on history.
 
-use serde::{Deserialize, Serialize};
-
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use thin_vec::{ThinVec, thin_vec};
 
 use super::{Generation, GrantEvent, Issue, Rotation, Start};
 use crate::{Digest, Presented, RecordId, Scope, Timestamp};
@@ -78,8 +79,9 @@ pub(super) struct Tokens {
     pub refreshed_at: Option<Timestamp>,
     /// The current generation: one token, and its siblings.
     refresh: Vec<Presented>,
-    access: Vec<AccessToken>,
-    grace: Vec<GraceWindow>,
+    /// These two are empty in an idle grant, where each then takes a third of a `Vec`'s room.
+    access: ThinVec<AccessToken>,
+    grace: ThinVec<GraceWindow>,
 }
 
 impl Tokens {
@@ -89,8 +91,8 @@ impl Tokens {
             refresh_expires_at: issued.refresh_expires_at,
             refreshed_at: None,
             refresh: Vec::with_capacity(1),
-            access: Vec::with_capacity(1),
-            grace: Vec::new(),
+            access: ThinVec::new(),
+            grace: ThinVec::new(),
         };
         tokens.add(issued, version, granted, at);
         tokens
@@ -103,13 +105,13 @@ impl Tokens {
             refresh_expires_at: start.expires_at,
             refreshed_at: None,
             refresh: Vec::new(),
-            access: vec![AccessToken {
+            access: thin_vec![AccessToken {
                 token,
                 issued_at: at,
                 expires_at: start.expires_at,
                 scope: None,
             }],
-            grace: Vec::new(),
+            grace: ThinVec::new(),
         }
     }
 
@@ -168,7 +170,7 @@ impl Tokens {
     pub fn after_end(&self) -> Self {
         let narrowed = |window: &GraceWindow| GraceWindow { is_open_to_all: false, ..*window };
         Self {
-            access: Vec::new(),
+            access: ThinVec::new(),
             grace: self.grace.iter().map(narrowed).collect(),
             ..self.clone()
         }
@@ -246,7 +248,7 @@ impl Tokens {
     }
 }
 
-fn push_bounded<T>(newest: &mut Vec<T>, item: T, limit: usize) {
+fn push_bounded<T>(newest: &mut ThinVec<T>, item: T, limit: usize) {
     if newest.len() >= limit {
         newest.remove(0);
     }
