@@ -55,7 +55,8 @@ pub fn render(program: Command) -> String {
         page.control("TP", []).text([bold(status)]).text([roman(meaning)]);
     }
     page.control("SH", ["SEE ALSO"]).text([roman(SEE_ALSO)]);
-    page.render()
+    // Plain groff does not read UTF-8.
+    page.render().replace('…', "...")
 }
 
 fn describe_command(page: &mut Roff, command: &mut Command) {
@@ -141,5 +142,6 @@ mod tests {
         assert!(names.contains(&"tollpost user add".to_owned()));
         let missing = Vec::from_iter(names.iter().filter(|name| !page.contains(*name)));
         assert!(missing.is_empty(), "{missing:?}");
+        assert!(page.is_ascii());
     }
 }
