@@ -94,6 +94,19 @@ fn a_fold_forgets_at_most_once_an_hour() {
 }
 
 #[test]
+fn a_fold_with_more_grants_waits_for_as_many_events_and_forgets_about_ten_thousand_a_page() {
+    let mut fold = fold_with_requests((0..10_240).map(grant_id));
+    apply_events(&mut fold, 10_239, START + DAY);
+    assert_eq!(fold.state.grants.len(), 10_240);
+
+    apply_events(&mut fold, 1, START + DAY);
+    let forgotten = 10_240 - fold.state.grants.len();
+    assert!((9_900..10_100).contains(&forgotten), "{forgotten}");
+    apply_events(&mut fold, 1, START + DAY);
+    assert_eq!(fold.state.grants.len(), 0);
+}
+
+#[test]
 fn one_clock_that_is_ahead_makes_no_grant_look_old() {
     for (stamped, now) in [(START + DAY, START), (START, START + DAY)] {
         let mut fold = fold_with_requests(BOTH_ENDS);
