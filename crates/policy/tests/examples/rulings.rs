@@ -116,3 +116,10 @@ fn reloaded_rules_are_equal_unless_their_settings_changed() {
     assert!(before == load(&[deny("tools = ['push']")]));
     assert!(before != load(&[deny("tools = ['pull']")]));
 }
+
+#[test]
+fn an_upstream_that_no_rule_is_about_has_none() {
+    let rules = load(&[deny("upstreams = ['wiki']")]).unwrap();
+    assert!(rules.at("git").is_empty());
+    assert!(!rules.at("wiki").is_empty());
+}
