@@ -73,6 +73,13 @@ need_cargo_deny() {
     fail "cargo-deny is missing, and could not be installed. Put it on the PATH."
 }
 
+need_cargo_mutants() {
+  local prefix=$TARGET_DIR/tools/cargo-mutants
+  PATH=$PATH:$prefix/bin
+  has cargo-mutants || cargo install --debug --locked --root "$prefix" cargo-mutants@27.1.0 ||
+    fail "cargo-mutants is missing, and could not be installed. Put it on the PATH."
+}
+
 need_openssl() { has openssl || install_package OpenSSL openssl openssl; }
 
 need_curl() { has curl || install_package curl curl curl; }
