@@ -2,7 +2,7 @@
 
 mod upstream_check;
 
-use std::{net::TcpListener, thread};
+use std::{fs, net::TcpListener, thread};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -66,7 +66,7 @@ async fn requests_that_arrive_together_share_a_round_of_the_read_barrier() {
         async || metric(&metrics.get("/metrics").await.text, "projection_lag_seconds_count");
 
     let mut sockets = Vec::new();
-    for _ in 0..24 * thread::available_parallelism().unwrap().get().min(32) {
+    for _ in 0..24 * thread::available_parallelism().unwrap().get().min(16) {
         let mut socket = TcpStream::connect(address).await.unwrap();
         socket.write_all(ping.as_bytes()).await.unwrap();
         read_answer(&mut socket).await;
@@ -74,6 +74,11 @@ async fn requests_that_arrive_together_share_a_round_of_the_read_barrier() {
     }
     let rounds_before = count_rounds().await;
     server.signal("STOP");
+    let threads = format!("/proc/{}/task", server.process().id());
+    let is_running = |thread: fs::DirEntry| {
+        fs::read_to_string(thread.path().join("stat")).is_ok_and(|stat| !stat.contains(") T "))
+    };
+    until(|| !fs::read_dir(&threads).unwrap().flatten().any(is_running)).await;
     for socket in &mut sockets {
         socket.write_all(ping.as_bytes()).await.unwrap();
     }
