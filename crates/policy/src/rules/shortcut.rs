@@ -238,6 +238,12 @@ mod tests {
         }
     }
 
+    fn assert_left_to_the_library(conditions: &[&str]) {
+        for when in conditions {
+            assert_eq!(answer(when), None, "{when}");
+        }
+    }
+
     #[test]
     fn every_variable_is_read_without_the_library() {
         assert_answered(&[
@@ -290,24 +296,20 @@ mod tests {
 
     #[test]
     fn a_loop_whose_steps_must_be_counted_is_left_to_the_library() {
-        for when in [
+        assert_left_to_the_library(&[
             "arguments.more.all(one, one == 1)",
             "arguments.tags.exists(tag, tag == arguments.branch)",
             "arguments.files.all(file, file.lines.all(line, line == 1))",
-        ] {
-            assert_eq!(answer(when), None, "{when}");
-        }
+        ]);
     }
 
     #[test]
     fn what_may_fail_is_left_to_the_library() {
-        for when in [
+        assert_left_to_the_library(&[
             "arguments.remote == 'origin'",
             "arguments.branch > 1",
             "arguments.tags.exists(tool, tool.name == 'pull')",
-        ] {
-            assert_eq!(answer(when), None, "{when}");
-        }
+        ]);
     }
 
     #[test]
