@@ -12,11 +12,6 @@ use tokio::{
 
 use crate::support::*;
 
-fn metric(text: &str, name: &str) -> f64 {
-    let line = text.lines().find_map(|line| line.strip_prefix(&format!("tollpost_{name} ")));
-    line.unwrap_or_else(|| panic!("{name} is not in {text}")).parse().unwrap()
-}
-
 #[tokio::test]
 async fn metrics_count_what_happened_and_are_only_on_their_own_port() {
     let flags = ["--metrics-listen", "127.0.0.1:0"];
@@ -27,7 +22,7 @@ async fn metrics_count_what_happened_and_are_only_on_their_own_port() {
     server.http.get("/a-secret-path").await;
 
     let text = server.metrics.as_ref().unwrap().get("/metrics").await.text;
-    let value = |name: &str| metric(&text, name);
+    let value = |name: &str| metric_in(&text, name);
     assert_eq!(value(r#"requests_total{route="/token",status="200"}"#), 2.0);
     assert_eq!(value("compromises_total"), 1.0);
     for kind in ["access_token", "grant", "sign_in"] {
@@ -61,9 +56,7 @@ async fn requests_that_arrive_together_share_a_round_of_the_read_barrier() {
         }
         assert!(answer.starts_with(b"HTTP/1.1 200"));
     };
-    let metrics = server.metrics.clone().unwrap();
-    let count_rounds =
-        async || metric(&metrics.get("/metrics").await.text, "projection_lag_seconds_count");
+    let series = "projection_lag_seconds_count";
 
     let mut sockets = Vec::new();
     for _ in 0..24 * thread::available_parallelism().unwrap().get().min(16) {
@@ -72,7 +65,7 @@ async fn requests_that_arrive_together_share_a_round_of_the_read_barrier() {
         read_answer(&mut socket).await;
         sockets.push(socket);
     }
-    let rounds_before = count_rounds().await;
+    let rounds_before = metric(&server, series).await;
     server.signal("STOP");
     let threads = format!("/proc/{}/task", server.process().id());
     let is_running = |thread: fs::DirEntry| {
@@ -86,7 +79,7 @@ async fn requests_that_arrive_together_share_a_round_of_the_read_barrier() {
     for socket in &mut sockets {
         read_answer(socket).await;
     }
-    let rounds = count_rounds().await - rounds_before;
+    let rounds = metric(&server, series).await - rounds_before;
     assert!(rounds < sockets.len() as f64 / 3.0, "{rounds} rounds");
 }
 

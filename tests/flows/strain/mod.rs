@@ -12,13 +12,6 @@ use crate::support::*;
 
 const MIB: usize = 1024 * 1024;
 
-/// The value of one series, such as `compromises_total`.
-async fn metric(server: &Tollpost, name: &str) -> f64 {
-    let text = server.metrics.as_ref().unwrap().get("/metrics").await.text;
-    let value = text.lines().find_map(|line| line.strip_prefix(&format!("tollpost_{name} ")));
-    value.unwrap_or_else(|| panic!("{name} is not in {text}")).parse().unwrap()
-}
-
 /// Saves a document through the API, and gives its id.
 async fn save(key: &Http, markdown: &str) -> String {
     let document = json!({ "title": "Title", "markdown": markdown });

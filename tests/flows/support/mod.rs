@@ -54,3 +54,13 @@ pub async fn until(mut happened: impl FnMut() -> bool) {
     };
     tokio::time::timeout(MINUTE, waiting).await.expect("it never happened");
 }
+
+/// The value of one series, such as `compromises_total`.
+pub async fn metric(server: &Tollpost, name: &str) -> f64 {
+    metric_in(&server.metrics.as_ref().unwrap().get("/metrics").await.text, name)
+}
+
+pub fn metric_in(text: &str, name: &str) -> f64 {
+    let value = text.lines().find_map(|line| line.strip_prefix(&format!("tollpost_{name} ")));
+    value.unwrap_or_else(|| panic!("{name} is not in {text}")).parse().unwrap()
+}
